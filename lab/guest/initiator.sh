@@ -4,6 +4,8 @@
 set -euo pipefail
 
 modprobe -a sd_mod sg ib_srp ib_iser iscsi_tcp scsi_dh_alua dm_multipath dm_round_robin dm_service_time
+# Debian 13's open-iscsi keeps its records here.
+mkdir -p /var/lib/iscsi
 echo "InitiatorName=$1" >/etc/iscsi/initiatorname.iscsi
 # The stock setting starts iscsid through systemd.
 sed -i '/^iscsid.startup/d' /etc/iscsi/iscsid.conf

@@ -7,13 +7,13 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-use lab::{Extra, IserTarget, LIO_ALUA_SECOND, LIO_ISER, LIO_SRP, Lab, Lun, SHARED};
+use lab::{CHAP, Extra, IserTarget, LIO_ALUA_SECOND, LIO_ISER, LIO_SRP, Lab, Lun, MUTUAL_CHAP, SHARED};
 
 use crate::common::Ended;
 
 const DEADLINE: Duration = Duration::from_secs(600);
-/// Everything that a login can leave on the initiator.
-const TRACES: &str = "ls /sys/class/iscsi_session /sys/class/srp_remote_ports /sys/class/scsi_host; find /etc/iscsi -mindepth 2; ls /sys/block; ls /var/lib/lunproof 2>&1 | grep undo; true";
+/// open-iscsi keeps its records in the first on Debian 12, and in the second on Debian 13.
+pub const ISCSI_FOLDERS: &str = "/etc/iscsi /var/lib/iscsi";
 
 static IDLE: Mutex<Vec<Lab>> = Mutex::new(Vec::new());
 static RUNS: AtomicU32 = AtomicU32::new(0);
@@ -53,7 +53,11 @@ impl Bed {
     /// Runs a command that logs in, and makes sure that it leaves the host as it found it.
     #[track_caller]
     pub fn tidily(&self, command: &str) -> Ended {
-        let ended = self.attempt(&format!("({TRACES}) &> $OUT.before; {command}; status=$?; ({TRACES}) 2>&1 | diff $OUT.before - || exit 99; exit $status"));
+        let traces = format!(
+            "ls /sys/class/{{iscsi_session,srp_remote_ports,scsi_host}} /sys/block; find {ISCSI_FOLDERS} -mindepth 2; \
+            ls /var/lib/lunproof 2>&1 | grep undo; true"
+        );
+        let ended = self.attempt(&format!("({traces}) &> $OUT.before; {command}; status=$?; ({traces}) 2>&1 | diff $OUT.before - || exit 99; exit $status"));
         assert_ne!(ended.status, 99, "left behind:\n{}{}", ended.stderr, ended.stdout);
         ended
     }
@@ -132,6 +136,11 @@ impl Drop for OwnSession<'_> {
             self.bed.sh(&self.logout);
         }
     }
+}
+
+/// A command that succeeds if both CHAP secrets are absent. `! grep` would also succeed if it could not look.
+pub fn no_secret_in(paths: &str) -> String {
+    format!("{{ grep -r -e {} -e {} {paths}; [ $? = 1 ]; }}", CHAP.secret, MUTUAL_CHAP.secret)
 }
 
 /// A `[[target]]` table, to which more keys can be appended.

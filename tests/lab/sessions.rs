@@ -2,7 +2,7 @@
 
 use lab::*;
 
-use crate::bed::{Bed, iser, overwrite, srp};
+use crate::bed::{Bed, ISCSI_FOLDERS, iser, no_secret_in, overwrite, srp};
 
 const LOGIN_ONLY: &str = "--only session/login";
 
@@ -72,15 +72,17 @@ fn mutual_chap_works_and_no_secret_is_left_anywhere() {
     let (ours, theirs) = (CHAP.secret, MUTUAL_CHAP.secret);
     let qualify =
         format!("OURS={ours} THEIRS={theirs} lunproof qualify $PLAN --out $OUT {LOGIN_ONLY} &> $OUT.log");
-    bed.with_plan(&plan, &format!("{qualify} && ! grep -r -e {ours} -e {theirs} $OUT $OUT.log /etc/iscsi"))
-        .exits(0);
+    let no_secret = no_secret_in(&format!("$OUT $OUT.log {ISCSI_FOLDERS}"));
+    bed.with_plan(&plan, &format!("{qualify} && {no_secret}")).exits(0);
 }
 
 #[test]
 fn cleanup_removes_the_record_of_a_killed_discovery() {
     let fatal = "mkdir -p fatal; printf '#!/bin/sh\\ncase \"$*\" in *--discover) kill -9 $PPID; exit;; esac; exec %s \"$@\"' \
                 $(command -v iscsiadm) > fatal/iscsiadm; chmod +x fatal/iscsiadm; PATH=$PWD/fatal:$PATH";
-    let killed = format!("({fatal} lunproof discover --portal {TARGET_IPV4}); ls /etc/iscsi/send_targets");
+    let killed = format!(
+        "({fatal} lunproof discover --portal {TARGET_IPV4}); find {ISCSI_FOLDERS} -path '*/send_targets/*'"
+    );
     Bed::take().tidily(&format!("{killed}; lunproof cleanup")).exits(0).says("lunproof-").says("undid");
 }
 

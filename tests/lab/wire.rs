@@ -2,7 +2,7 @@
 
 use lab::{CHAP, Extra, LIO_SRP, MUTUAL_CHAP, TGT_ISER};
 
-use crate::bed::{Bed, iser, overwrite, srp};
+use crate::bed::{Bed, iser, no_secret_in, overwrite, srp};
 
 const NA: &str = "not-applicable";
 /// The verdicts on LIO's SRP, LIO's iSER and tgt.
@@ -42,7 +42,7 @@ fn each_lab_target_gets_the_documented_verdicts_and_lio_logs_what_we_sent() {
     let qualify = format!("OURS={ours} THEIRS={theirs} lunproof qualify $PLAN --suite wire --out $OUT");
     let ended = bed.with_plan(
         &tables.map(|table| table + WIRE).concat(),
-        &format!("{qualify} && ! grep -r {ours} $OUT"),
+        &format!("{qualify} && {}", no_secret_in("$OUT")),
     );
     let log = bed.on_target(&format!("echo Yes > {asks_first}; dmesg"));
 

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use super::{Tag, iscsiadm};
 use crate::{Chap, Error, ISER_PORT, IscsiName};
 
-/// The root is fixed when open-iscsi is built: Debian 12 has the first, RHEL and upstream the second.
+/// The root is fixed when open-iscsi is built: Debian 12 has the first; Debian 13, RHEL and upstream the second.
 const ROOTS: [&str; 2] = ["/etc/iscsi", "/var/lib/iscsi"];
 
 /// The text of a record.
