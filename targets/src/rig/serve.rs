@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use workloads::OpenFile;
-use workloads::engine::{Engine, Lun, Monotonic, Ring};
+use workloads::engine::{Engine, Lun};
 use workloads::integrity::{Evidence, Oracle};
 
 use super::{News, Opening, OracleUse, Reply, Request, Setup};
@@ -27,7 +27,7 @@ impl Rig {
         match request {
             Request::Open(setup) => self.open(setup),
             Request::Start(job) => {
-                let engine = Engine::start::<Ring>(job, self.luns.clone(), Monotonic::default());
+                let engine = Engine::start_on_io_uring(job, self.luns.clone());
                 let engine = self.engine.insert(engine.map_err(cannot("start the workers"))?);
                 Ok(Reply::Started(engine.board().address().map_err(cannot("share the pending I/O"))?))
             }

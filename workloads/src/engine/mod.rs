@@ -36,7 +36,7 @@ pub use uring::Lack;
 
 pub use crate::device::Operation;
 use crate::integrity::{Evidence, Ledger, Listing, Oracle, Tag};
-use crate::{Geometry, Layout};
+use crate::{Geometry, Layout, OpenFile};
 use claims::Claims;
 
 /// A LUN as the engine knows it. It outlives jobs, and so do its oracle and its anomalies.
@@ -114,6 +114,13 @@ struct Shared<D> {
 pub struct Engine<D> {
     shared: Arc<Shared<D>>,
     notices: Receiver<Notice>,
+}
+
+impl Engine<OpenFile> {
+    /// Not generic, so that the I/O loop is compiled in this crate, which every profile optimises in full.
+    pub fn start_on_io_uring(job: Job, luns: Arc<[Lun<OpenFile>]>) -> io::Result<Self> {
+        Self::start::<Ring>(job, luns, Monotonic::default())
+    }
 }
 
 impl<D: crate::Device> Engine<D> {
