@@ -2,7 +2,7 @@
 
 use lab::*;
 
-use crate::bed::{Bed, iser, overwrite_all, srp};
+use crate::bed::{Bed, iser, overwrite, overwrite_all, srp};
 
 /// Hooks that do nothing, so that the checks which need them run at once.
 fn idle_hooks(names: &str) -> String {
@@ -19,7 +19,12 @@ fn fails_each_on_corruption(bed: &Bed, lun: Lun, plan: &str, checks: &[&str]) {
 
 #[test]
 fn every_check_that_writes_fails_on_a_lun_that_corrupts() {
-    let table = srp("srp", LIO_SRP.address()) + &overwrite_all(LIO_SRP.luns) + "disrupt = ['reset']\n";
+    let bed = Bed::take();
+    let lun = LIO_SRP.luns[0];
+    let both_luns = srp("srp", LIO_SRP.address()) + &overwrite_all(LIO_SRP.luns);
+    fails_each_on_corruption(&bed, lun, &both_luns, &["transfer/all-luns"]);
+
+    let table = srp("srp", LIO_SRP.address()) + &overwrite(lun) + "disrupt = ['reset']\n";
     let plan = format!(
         "outage = '0s'\nsoak = '1ms'\n{table}{}",
         idle_hooks("session_drop loss_on loss_off link_down link_up target_restart")
@@ -30,7 +35,6 @@ fn every_check_that_writes_fails_on_a_lun_that_corrupts() {
         "transfer/buffered",
         "transfer/descriptors",
         "transfer/overload",
-        "transfer/all-luns",
         "session/channels",
         "session/relogin",
         "recovery/lun-reset",
@@ -41,7 +45,7 @@ fn every_check_that_writes_fails_on_a_lun_that_corrupts() {
         "recovery/target-restart",
         "soak",
     ];
-    fails_each_on_corruption(&Bed::take(), LIO_SRP.luns[0], &plan, &checks);
+    fails_each_on_corruption(&bed, lun, &plan, &checks);
 }
 
 #[test]
