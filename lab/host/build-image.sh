@@ -6,7 +6,7 @@
 packages=(
     busybox-static kmod iproute2 iputils-ping ethtool procps util-linux mount fdisk
     ibverbs-providers ibverbs-utils librdmacm1 libibumad3
-    open-iscsi tgt sg3-utils dmsetup multipath-tools lvm2 e2fsprogs fio
+    open-iscsi tgt sg3-utils dmsetup multipath-tools lvm2 e2fsprogs fio strace
 )
 
 kernel_package() {

@@ -11,8 +11,6 @@ pub enum LunFault {
     DropWrites,
     /// Stores each write with one byte replaced: see [`Self::CORRUPT_OFFSET`].
     CorruptWrites,
-    /// Returns each read with one byte replaced; what is stored stays intact.
-    CorruptReads,
     /// Answers writes with an error.
     FailWrites,
     /// Holds every read and write for this long.
@@ -22,26 +20,22 @@ pub enum LunFault {
 }
 
 impl LunFault {
-    /// Which byte of a transfer the corrupting faults replace.
+    /// Which byte of a transfer [`Self::CorruptWrites`] replaces.
     pub const CORRUPT_OFFSET: usize = 300;
-    /// What they replace it with. Data that already has this value there is unharmed.
-    pub const CORRUPT_VALUE: u8 = 0xa5;
+    /// What it replaces it with. Data that already has this value there is unharmed.
+    const CORRUPT_VALUE: u8 = 0xa5;
 
     pub(crate) fn script(self, lun: &Lun) -> String {
         // dm-flakey takes seconds up, seconds down, and then what "down" means.
         const ALWAYS: &str = "flakey 0 1";
-        let corrupt = |direction| {
-            format!(
-                "{ALWAYS} 5 corrupt_bio_byte {} {direction} {} 0",
-                Self::CORRUPT_OFFSET + 1,
-                Self::CORRUPT_VALUE
-            )
-        };
         let table = match self {
             Self::Healthy => "linear".into(),
             Self::DropWrites => format!("{ALWAYS} 1 drop_writes"),
-            Self::CorruptWrites => corrupt('w'),
-            Self::CorruptReads => corrupt('r'),
+            Self::CorruptWrites => format!(
+                "{ALWAYS} 5 corrupt_bio_byte {} w {} 0",
+                Self::CORRUPT_OFFSET + 1,
+                Self::CORRUPT_VALUE
+            ),
             Self::FailWrites => format!("{ALWAYS} 1 error_writes"),
             Self::Delay(delay) => format!("delay {}", delay.as_millis()),
             Self::Suspended => return format!("lab-disk hold {}", lun.name),

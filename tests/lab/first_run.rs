@@ -23,9 +23,14 @@ fn the_manuals_three_commands_end_in_a_report() {
 #[test]
 fn doctor_and_a_run_both_name_the_cure_for_io_uring_that_is_switched_off() {
     let bed = Bed::take();
+    let switch = "/proc/sys/kernel/io_uring_disabled";
+    let has_switch = bed.attempt(&format!("test -e {switch}")).status == 0;
     let without = |command: &str| {
-        let switch = "/proc/sys/kernel/io_uring_disabled";
-        let script = format!("echo 2 > {switch}; {command}; status=$?; echo 0 > {switch}; exit $status");
+        let script = match has_switch {
+            true => format!("echo 2 > {switch}; {command}; status=$?; echo 0 > {switch}; exit $status"),
+            // Before Linux 6.6 only a seccomp profile can forbid it, with this error.
+            false => format!("strace -f -o /dev/null -e inject=io_uring_setup:error=EPERM {command}"),
+        };
         bed.attempt(&script).exits(3).says("sysctl -w kernel.io_uring_disabled=0")
     };
     without("lunproof doctor").says("NOT READY");

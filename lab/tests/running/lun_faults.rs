@@ -5,17 +5,12 @@ use lunproof_lab::{Error, LIO_ISER, LunFault};
 use crate::fixture::{Session, block_of, lab, read_block, sh, write_block};
 
 #[test]
-fn corrupt_reads_and_a_suspension_leave_the_data_intact() {
+fn a_suspension_leaves_the_data_intact() {
     let lab = lab();
     let lun = LIO_ISER.luns[0];
     let session = Session::iser(&lab, LIO_ISER.iqn, LIO_ISER.address());
     let disk = session.disk(lun);
     write_block(&lab, &disk, 's');
-
-    lab.fault_lun(lun, LunFault::CorruptReads).unwrap();
-    let mut corrupted = block_of('s');
-    corrupted[LunFault::CORRUPT_OFFSET] = LunFault::CORRUPT_VALUE;
-    assert_eq!(read_block(&lab, &disk), corrupted);
 
     lab.fault_lun(lun, LunFault::Suspended).unwrap();
     let flush = lab.initiator().run(&format!("sync {disk}"), Duration::from_secs(2));
