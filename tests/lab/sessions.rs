@@ -6,6 +6,14 @@ use crate::bed::{Bed, ISCSI_FOLDERS, iser, no_secret_in, overwrite, srp};
 
 const LOGIN_ONLY: &str = "--only session/login";
 
+/// A prefix for a command, which makes it run `script` whenever it calls iscsiadm with this last argument.
+fn before_iscsiadm(argument: &str, script: &str) -> String {
+    format!(
+        "mkdir -p $OUT.bin; printf '#!/bin/sh\\ncase \"$*\" in *{argument}) {script};; esac; exec %s \"$@\"' \
+        $(command -v iscsiadm) > $OUT.bin/iscsiadm; chmod +x $OUT.bin/iscsiadm; PATH=$PWD/$OUT.bin:$PATH"
+    )
+}
+
 #[test]
 fn a_discovered_plan_runs_as_it_is_and_only_reads() {
     let bed = Bed::take();
@@ -78,8 +86,7 @@ fn mutual_chap_works_and_no_secret_is_left_anywhere() {
 
 #[test]
 fn cleanup_removes_the_record_of_a_killed_discovery() {
-    let fatal = "mkdir -p fatal; printf '#!/bin/sh\\ncase \"$*\" in *--discover) kill -9 $PPID; exit;; esac; exec %s \"$@\"' \
-                $(command -v iscsiadm) > fatal/iscsiadm; chmod +x fatal/iscsiadm; PATH=$PWD/fatal:$PATH";
+    let fatal = before_iscsiadm("--discover", "kill -9 $PPID; exit");
     let killed = format!(
         "({fatal} lunproof discover --portal {TARGET_IPV4}); find {ISCSI_FOLDERS} -path '*/send_targets/*'"
     );
@@ -139,21 +146,16 @@ fn an_interrupted_qualification_is_saved_and_logs_out() {
 #[test]
 fn a_target_that_ignores_a_logout_fails_it() {
     let bed = Bed::take();
-    let plan = iser("tgt", TGT_ISER) + "[[workload]]\ntime = '1s'";
+    let plan = iser("tgt", TGT_ISER);
     let signal_tgtd = |signal| bed.on_target(&format!("kill -{signal} $(pidof tgtd)"));
-    // lunproof is held between its last I/O and its logout, while the target is frozen.
-    let hold = "until grep -q 'at depth' $OUT.log; do sleep 0.05; done; kill -STOP $!; sleep 2; touch held
-                until [ -e frozen ]; do sleep 0.1; done; kill -CONT $!; wait $!";
+    let hold = before_iscsiadm("--logout", "touch /tmp/held; until [ -e /tmp/frozen ]; do sleep 0.1; done");
     let ended = std::thread::scope(|scope| {
         scope.spawn(|| {
             bed.sh("until [ -e held ]; do sleep 0.1; done");
             signal_tgtd("STOP");
             bed.sh("touch frozen");
         });
-        bed.with_plan(
-            &plan,
-            &format!("lunproof qualify $PLAN --only workload --out $OUT 2> $OUT.log & {hold}"),
-        )
+        bed.with_plan(&plan, &format!("({hold} lunproof qualify $PLAN {LOGIN_ONLY} --out $OUT)"))
     });
     signal_tgtd("CONT");
     assert_eq!(ended.exits(1).cells("findings", &["check", "kind"]), ["session/logout logout-failed"]);
