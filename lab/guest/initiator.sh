@@ -4,7 +4,7 @@
 set -euo pipefail
 
 modprobe -a sd_mod sg ib_srp ib_iser iscsi_tcp scsi_dh_alua dm_multipath dm_round_robin dm_service_time
-# Debian 13's open-iscsi keeps its records here.
+# Debian 13's open-iscsi keeps its records here. Tests search it on any release, so it must exist.
 mkdir -p /var/lib/iscsi
 echo "InitiatorName=$1" >/etc/iscsi/initiatorname.iscsi
 # The stock setting starts iscsid through systemd.
