@@ -49,15 +49,18 @@ fn a_cable_that_is_not_put_back_stops_the_run_and_loses_no_finding() {
 fn a_cable_pulled_under_load_is_link_down_and_explains_the_stall() {
     let bed = Bed::take();
     let plan = srp("srp", LIO_SRP.address()) + &overwrite(LIO_SRP.luns[0]);
-    let plan = format!("[io]\nstall = '2s'\n{plan}[[workload]]\nread = 0\nsize = '1M'\ntime = '10s'");
+    // The load leaves the guest's one CPU time to pull the cable, and lasts until that is done.
+    let plan = format!("[io]\nstall = '2s'\n{plan}[[workload]]\nread = 0\nsize = '1M'\nrate = 50\ntime = 0");
     let ended = std::thread::scope(|scope| {
         scope.spawn(|| {
             bed.sh("until grep -qs 'at depth' pull.log; do sleep 0.05; done; sleep 1");
             bed.cable().pull().unwrap();
             bed.sh("sleep 3");
             bed.cable().plug().unwrap();
+            bed.sh("kill -INT $(cat pull.pid)");
         });
-        bed.with_plan(&plan, "lunproof qualify $PLAN --only workload --out $OUT 2> pull.log")
+        let qualify = "lunproof qualify $PLAN --only workload --out $OUT 2> pull.log";
+        bed.with_plan(&plan, &format!("(echo $BASHPID > pull.pid; exec {qualify})"))
     });
     // It is this host's own port that went down, so the target is not accused.
     let ended = ended.exits(3).says("began when the link on rxe0 port 1 went down");
