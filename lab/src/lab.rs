@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::{panic, thread};
 
 use crate::cable::{Cable, End};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 use crate::fault::LunFault;
 use crate::guest::Guest;
 use crate::hook_server::HookServer;
@@ -45,10 +45,6 @@ impl Lab {
     }
 
     fn boot_with(identities: &[Identity], binary: &Path) -> Result<Self> {
-        again_after_a_crash(|| Self::boot_once(identities, binary))
-    }
-
-    fn boot_once(identities: &[Identity], binary: &Path) -> Result<Self> {
         let cache = cache_dir()?;
         let work = WorkDir::create(&cache)?;
         let image = Image::obtain(&image::GUESTS, &cache, &work.path().join("image"))?;
@@ -174,32 +170,5 @@ fn cable_of<'lab>(index: usize, initiators: &'lab [Arc<Guest>], target: &'lab Gu
             mac: TARGET_MAC,
             addresses: &[V4(TARGET_IPV4), V4(TARGET_SECOND_IPV4), V6(TARGET_IPV6)],
         },
-    }
-}
-
-/// An emulated kernel can crash as it boots, before anything under test has run.
-fn again_after_a_crash<T>(mut boot: impl FnMut() -> Result<T>) -> Result<T> {
-    match boot() {
-        Err(Error::Stopped { .. }) => boot(),
-        booted => booted,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn one_crash_at_boot_is_forgiven_and_two_are_not() {
-        let boot_crashing = |crashes| {
-            let mut boots = 0;
-            again_after_a_crash(|| {
-                boots += 1;
-                (boots > crashes)
-                    .then_some(boots)
-                    .ok_or(Error::Stopped { guest: "target", console: String::new() })
-            })
-        };
-        assert_eq!([0, 1, 2].map(|crashes| boot_crashing(crashes).ok()), [Some(1), Some(2), None]);
     }
 }

@@ -16,7 +16,9 @@ use crate::monitor::Monitor;
 use crate::process::{Daemon, tethered};
 
 /// Less the features that are slow to emulate: copying byte by byte, a fifth level of page tables, and SMAP.
-const CPU: &str = "max,erms=off,la57=off,smap=off";
+/// Less CMPXCHG16B too: QEMU 7.2 can leave an earlier operand in the flags after it, and an interrupt at that moment
+/// crashes the kernel.
+const CPU: &str = "max,erms=off,la57=off,smap=off,cx16=off";
 /// A guest runs only our own scripts, so hardening buys nothing. Random addresses cost the most: they double the
 /// time that a program takes to start.
 const LEAN_KERNEL: &str = "mitigations=off nokaslr norandmaps init_on_alloc=0 cryptomgr.notests";

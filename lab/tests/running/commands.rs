@@ -51,3 +51,11 @@ fn guests_keep_the_hosts_time() {
     let guest: u64 = sh(lab.target(), "date +%s").parse().unwrap();
     assert!((before - 5..=now() + 1).contains(&guest), "{guest} is not about {before}");
 }
+
+#[test]
+fn guests_lack_the_instruction_that_qemu_gets_wrong() {
+    let lab = lab();
+    for guest in [lab.initiator(), lab.target()] {
+        assert_eq!(sh(guest, "grep -m 1 ^flags /proc/cpuinfo | grep -ow -e cx8 -e cx16"), "cx8");
+    }
+}
