@@ -14,8 +14,9 @@ fn a_killed_soak_resumes_checks_what_it_wrote_and_shows_the_gap() {
     let (lun, drop) = (LIO_SRP.luns[0], "hooks.session_drop = ['lab-hook', 'session_drop', 'srp']\n");
     let srp =
         srp("srp", LIO_SRP.address()) + "session = { reconnect_delay_s = 1 }\n" + &overwrite(lun) + drop;
+    // The longest soak with only one fault, since on a slow host the rounds before it overrun.
     let plan = format!(
-        "soak = '6s'\nsoak_faults = '4s'\n{srp}{}{}",
+        "soak = '8s'\nsoak_faults = '4s'\n{srp}{}{}",
         iser("tgt", TGT_ISER),
         overwrite(TGT_ISER.luns[0])
     );
