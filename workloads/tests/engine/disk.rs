@@ -62,6 +62,8 @@ pub struct State {
     /// Each I/O with the time at which it was pushed.
     pub issued: Vec<(u64, Io)>,
     pub most_in_flight: usize,
+    /// The blocking reads between one look at the queue and the next.
+    pub blocking_reads: Vec<usize>,
     /// How often a write was in flight together with another I/O on the same bytes.
     pub conflicts: usize,
     /// Completes nothing while set.
@@ -86,6 +88,7 @@ impl Disk {
             meddler: None,
             issued: Vec::new(),
             most_in_flight: 0,
+            blocking_reads: vec![0],
             conflicts: 0,
             hangs: false,
             prompt: false,
@@ -106,7 +109,9 @@ impl Disk {
 
 impl Device for Disk {
     fn read_direct(&self, offset: u64, length: usize) -> io::Result<Vec<u8>> {
-        Ok(self.state().medium.read(offset, length))
+        let mut state = self.state();
+        *state.blocking_reads.last_mut().unwrap() += 1;
+        Ok(state.medium.read(offset, length))
     }
 
     fn flush(&self) -> io::Result<()> {
@@ -216,6 +221,7 @@ impl Queue for FakeQueue {
     }
 
     fn reap(&mut self, each: impl FnMut(Completion)) {
+        self.disks[0].state().blocking_reads.push(0);
         self.done.drain(..).for_each(each);
     }
 }

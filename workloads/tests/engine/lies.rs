@@ -70,6 +70,18 @@ fn a_dropped_write_is_lost() {
 }
 
 #[test]
+fn a_worker_looks_at_its_queue_between_diagnoses() {
+    let worker = Worker::new(spec([Row::new(4096, 50, 100)]), vec![0], 32);
+    let rig = Rig::new(point(vec![worker], 5), geometry(MIB / 2), Verify::Reads, 0);
+    rig.disks[0].meddle(|_, io, _| (io.operation == Operation::Write).then_some(io.length as i32));
+    rig.measure();
+    let reads = rig.disks[0].state().blocking_reads.clone();
+    assert!(reads.iter().sum::<usize>() > 40);
+    // The place itself, and its neighbourhood.
+    assert_eq!(reads.iter().max(), Some(&2));
+}
+
+#[test]
 fn half_a_write_is_torn() {
     is_named(Kind::TornWrite, Operation::Write, |medium, io, data| {
         medium.write(io.offset, &data[..1536]);

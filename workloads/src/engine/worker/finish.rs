@@ -12,13 +12,13 @@ use crate::{Device, SECTOR};
 impl<Q: Queue, C: Clock> Worker<'_, Q, C> {
     #[inline]
     pub(super) fn finish_batch(&mut self) {
-        let mut spent = 0;
-        while spent < BATCH_BYTES
+        self.finished_bytes = 0;
+        while self.finished_bytes < BATCH_BYTES
             && let Some((Completion { slot, result }, reaped_ns)) = self.reaped.pop_front()
         {
             self.meter.advance_to(reaped_ns);
             let length = self.slots[slot].request.length;
-            spent += cost(length);
+            self.finished_bytes += cost(length);
             let next_step = match result == length as i32 || self.read_rest(slot, result) {
                 true => self.succeed(slot, reaped_ns),
                 false => self.fail(slot, result, reaped_ns),
@@ -137,6 +137,8 @@ impl<Q: Queue, C: Clock> Worker<'_, Q, C> {
 
     #[cold]
     fn investigate(&mut self, index: usize, oracle: &Oracle) {
+        // A diagnosis blocks, so it ends the batch. Many in a row would make the other I/O look stalled.
+        self.finished_bytes = BATCH_BYTES;
         let slot = &self.slots[index];
         let (lane, offset) = (&self.lanes[slot.lane], slot.request.offset);
         if !self.shared.mismatched.swap(true, Relaxed) {

@@ -55,6 +55,8 @@ struct Worker<'a, Q: Queue, C> {
     staged: Vec<usize>,
     /// Reaped at that time, but not yet finished.
     reaped: VecDeque<(Completion, u64)>,
+    /// What the completions of the current batch have cost.
+    finished_bytes: u32,
     busy_slots: usize,
     has_large_oracle: bool,
 }
@@ -194,6 +196,7 @@ impl<'a, Q: Queue, C: Clock> Worker<'a, Q, C> {
             staged: Vec::with_capacity(slots.len()),
             reaped: VecDeque::with_capacity(slots.len()),
             slots,
+            finished_bytes: 0,
             busy_slots: 0,
         })
     }
