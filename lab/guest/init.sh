@@ -1,7 +1,8 @@
 #!/bin/bash
 # Process 1: finishes the boot, then runs the host's commands.
 set -e
-export PATH=/lab/bin:/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8
+# No LANG: loading a locale nearly doubles the time that a small program takes.
+export PATH=/lab/bin:/usr/sbin:/usr/bin HOME=/root
 # There is no udev to wait for.
 export DM_DISABLE_UDEV=1
 

@@ -14,6 +14,10 @@ use crate::common::Ended;
 const DEADLINE: Duration = Duration::from_secs(600);
 /// open-iscsi keeps its records in the first on Debian 12, and in the second on Debian 13.
 pub const ISCSI_FOLDERS: &str = "/etc/iscsi /var/lib/iscsi";
+/// These start no program: that is so slow in a guest that polling with one would starve lunproof.
+const WAITS: &str = r#"pause() { read -t 0.05 <> /dev/ptmx || true; }
+await_file() { until [[ -e $1 ]]; do pause; done; }
+await_text() { await_file $2; until [[ $(< $2) == *"$1"* ]]; do pause; done; }"#;
 
 static IDLE: Mutex<Vec<Lab>> = Mutex::new(Vec::new());
 static RUNS: AtomicU32 = AtomicU32::new(0);
@@ -28,10 +32,12 @@ impl Bed {
     }
 
     /// Runs a script on the initiator, in a new shared folder where `$OUT` names a run folder for it to use.
+    /// The host gets that folder without its evidence, whose many files are slow to share.
     pub fn attempt(&self, script: &str) -> Ended {
         let name = format!("run{}", RUNS.fetch_add(1, Relaxed));
         let whole = format!(
-            "cd /tmp; OUT={name}; set -o pipefail; ({script}\n); status=$?; [ ! -d $OUT ] || cp -r $OUT {SHARED}; exit $status"
+            "{WAITS}\ncd /tmp; OUT={name}; set -o pipefail; ({script}\n); status=$?
+            [ ! -d $OUT ] || {{ rm -rf $OUT/evidence; cp -r $OUT {SHARED}; }}; exit $status"
         );
         let lab::Output { status, stdout, stderr } = self.initiator().run(&whole, DEADLINE).unwrap();
         Ended { status, stdout, stderr, out: self.shared_dir().join(name) }

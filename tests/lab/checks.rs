@@ -118,7 +118,7 @@ fn a_target_that_takes_no_further_session_fails() {
     };
     let ended = std::thread::scope(|scope| {
         scope.spawn(|| {
-            bed.sh("until grep -qs 'at depth' door.log; do sleep 0.05; done");
+            bed.sh("await_text 'at depth' door.log");
             set_door("unbind");
             bed.sh("kill -INT $(cat door.pid)");
         });

@@ -21,7 +21,7 @@ fn a_killed_soak_resumes_checks_what_it_wrote_and_shows_the_gap() {
         overwrite(TGT_ISER.luns[0])
     );
     let script = "lunproof qualify $PLAN --only soak --out $OUT &> $OUT.log &
-        until grep -qs measured $OUT/events.jsonl; do sleep 0.1; done
+        await_text measured $OUT/events.jsonl
         lunproof qualify --resume $OUT; kill -9 $!; wait $!; lunproof qualify --resume $OUT && ! lunproof qualify --resume $OUT";
     let ended = bed
         .with_plan(&plan, script)
@@ -61,7 +61,7 @@ fn data_that_was_lost_during_the_gap_fails_the_resumed_run() {
     let plan = iser("lio", LIO_ISER)
         + &overwrite(lun)
         + "[[workload]]\nread = 100\nsize = '1M'\nrate = 20\ntime = '5s'";
-    let kill = "lunproof qualify $PLAN --only workload --out $OUT &> $OUT.log & until grep -qs 'at depth' $OUT.log; do sleep 0.05; done; kill -9 $!; wait $!";
+    let kill = "lunproof qualify $PLAN --only workload --out $OUT &> $OUT.log & await_text 'at depth' $OUT.log; kill -9 $!; wait $!";
     let wipe = format!(
         "dd if=/dev/zero of=/dev/$(grep -l {} /sys/block/*/device/wwid | cut -d/ -f4) bs=4k count=1 oflag=direct",
         lun.wwid
@@ -75,7 +75,7 @@ fn a_full_disk_ends_the_run_cleanly_and_what_was_saved_opens() {
     let plan = iser("tgt", TGT_ISER) + "[[workload]]\nrate = 20\ntime = '1h'";
     let script = "mkdir small; mount -t tmpfs -o size=1M none small
         lunproof qualify $PLAN --only workload --out small/run 2> $OUT.log &
-        until [ -e small/run/measuring-0.json ]; do sleep 0.1; done; cat /dev/zero > small/filler
+        await_file small/run/measuring-0.json; cat /dev/zero > small/filler
         wait $!; echo status: $?; cat $OUT.log; lunproof report small/run --out $OUT; status=$?; umount small; exit $status";
     let ended = Bed::take()
         .with_plan(&plan, &format!("({script})"))
@@ -89,9 +89,11 @@ fn a_full_disk_ends_the_run_cleanly_and_what_was_saved_opens() {
 fn two_initiators_share_a_lun_and_verify_each_other() {
     let lab = Lab::boot_with_two_initiators(Path::new(env!("CARGO_BIN_EXE_lunproof"))).unwrap();
     let lun = LIO_SRP.luns[0];
-    let minimum = "expect.minimum = [{ check = 'performance/random-write', iops = 1e9 }]";
+    let minimum = "expect.minimum = [{ check = 'workload', iops = 1e9 }]";
+    // Few writes, since the diagnosis of each lost one reads 2 MiB.
+    let workload = "[[workload]]\nread = 0\nrate = 10\ntime = '1s'";
     let plan = format!(
-        "time_scale = 0.05\nworking_set = '16M'\n{}{}{minimum}",
+        "time_scale = 0.05\nworking_set = '16M'\n{}{}{minimum}\n{workload}",
         srp("srp", LIO_SRP.address()),
         overwrite(lun)
     );
@@ -116,7 +118,7 @@ fn two_initiators_share_a_lun_and_verify_each_other() {
     let (statuses, out) = qualify("sound", "--only io/verified-mix --only scsi/inquiry");
     assert_eq!(statuses, [0, 0]);
     let remarks = record::RunFolder::load(&out).unwrap().remarks;
-    assert!(remarks.iter().any(|it| it.text.contains("minimum for performance/random-write was not judged")));
+    assert!(remarks.iter().any(|it| it.text.contains("minimum for workload was not judged")));
     let of_second = sheet(&out.join("rank-1/checks.csv"));
     assert_eq!(
         Vec::from_iter(of_second.iter().map(|row| &row["verdict"])),
@@ -129,7 +131,7 @@ fn two_initiators_share_a_lun_and_verify_each_other() {
     );
 
     lab.fault_lun(lun, LunFault::DropWrites).unwrap();
-    let (statuses, out) = qualify("lossy", "--only performance/random-write");
+    let (statuses, out) = qualify("lossy", "--only workload");
     assert_eq!(statuses, [1, 1]);
     let findings = sheet(&out.join("findings.csv"));
     assert!(findings.iter().any(|row| row["check"] == "ranks/cross-verify"));
@@ -148,7 +150,7 @@ fn a_rank_that_is_stopped_does_not_make_the_target_too_slow() {
         "expect.minimum = [{ check = 'workload', iops = 1e9 }]\n[[workload]]\nrate = 20\ntime = '5s'";
     let script = "rank() { exec lunproof qualify $PLAN --only workload --rank $1/2 --out $OUT; }
         rank 0 & first=$!; rank 1 2> $OUT.log &
-        until grep -qs 'at depth' $OUT.log; do sleep 0.05; done; kill -TERM $!; wait $first; wait";
+        await_text 'at depth' $OUT.log; kill -TERM $!; wait $first; wait";
     let ended = Bed::take().with_plan(&(iser("tgt", TGT_ISER) + minimum), script);
     assert!(ended.says("its minimum cannot be judged").sheet("findings").is_empty());
 }

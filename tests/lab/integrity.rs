@@ -82,7 +82,7 @@ fn slow_io_is_a_stall_with_its_address_and_age() {
         format!("[io]\nstall = '1s'\nno_sweep = true\nprefill = 'never'\n{}", both_protocols(workload));
     // The LUNs are slowed only once the guard has looked at them, since it reads them too.
     let slow_down = |lun: Lun, target: &str| {
-        bed.sh(&format!("until grep -qs '{target}: session/login' stall.log; do sleep 0.05; done"));
+        bed.sh(&format!("await_text '{target}: session/login' stall.log"));
         bed.fault_lun(lun, LunFault::Delay(Duration::from_secs(2))).unwrap();
     };
     let ended = with_fault(&bed, LunFault::Healthy, || {
@@ -104,7 +104,7 @@ fn a_flush_stuck_on_a_suspended_device_does_not_hold_up_a_pipe() {
     bed.sh("modprobe -a loop dm_delay; truncate -s 4M backing; dmsetup create stuck --table \"0 8192 linear $(losetup -f --show backing) 0\"; dmsetup mknodes");
     // The page cache takes the writes, so only the closing flush meets the suspended device.
     let run = "lunproof run /dev/mapper/stuck --overwrite --read 0 --buffered --rate 50 --time 4s --stall 1s --give-up 3s --out $OUT";
-    let suspend = "until grep -qs 'at depth' $OUT.log; do sleep 0.1; done; dmsetup suspend --nolockfs stuck";
+    let suspend = "await_text 'at depth' $OUT.log; dmsetup suspend --nolockfs stuck";
     let ended = bed.attempt(&format!("{{ {suspend}; }} & {run} 2> $OUT.log | cat"));
     bed.sh("dmsetup resume stuck; until dmsetup remove stuck; do sleep 0.2; done; losetup -D; rm backing");
     let ended = ended.exits(1).says("a flush was still pending after 3").says("and was given up");

@@ -53,7 +53,7 @@ fn a_cable_pulled_under_load_is_link_down_and_explains_the_stall() {
     let plan = format!("[io]\nstall = '2s'\n{plan}[[workload]]\nread = 0\nsize = '1M'\nrate = 50\ntime = 0");
     let ended = std::thread::scope(|scope| {
         scope.spawn(|| {
-            bed.sh("until grep -qs 'at depth' pull.log; do sleep 0.05; done; sleep 1");
+            bed.sh("await_text 'at depth' pull.log; sleep 1");
             bed.cable().pull().unwrap();
             bed.sh("sleep 3");
             bed.cable().plug().unwrap();

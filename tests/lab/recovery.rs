@@ -65,8 +65,8 @@ fn a_fault_that_is_not_seen_is_no_pass_and_an_operator_can_stand_in_for_a_hook()
 fn an_early_enter_answers_no_prompt_and_an_interrupt_at_one_is_no_finding() {
     let plan = iser("tgt", TGT_ISER) + &overwrite(TGT_ISER.luns[0]);
     let script = r#"qualify="echo \$\$ > $OUT.pid; exec lunproof qualify $PLAN --operator --only recovery/session-drop --out $OUT"
-        { echo; until grep -qs 'press Enter' $OUT.log; do sleep 0.1; done; sleep 3; kill -TERM $(cat $OUT.pid)
-          until grep -qs INTERRUPTED $OUT.log; do sleep 0.1; done; } | script -qefc "$qualify" $OUT.log"#;
+        { echo; await_text 'press Enter' $OUT.log; sleep 3; kill -TERM $(cat $OUT.pid)
+          await_text INTERRUPTED $OUT.log; } | script -qefc "$qualify" $OUT.log"#;
     let ended = Bed::take().with_plan(&plan, script).exits(130);
     assert_eq!(ended.cells("checks", &["verdict"]), ["pass", "not-tested", "pass"]);
     assert!(ended.sheet("findings").is_empty());
@@ -79,7 +79,7 @@ fn a_lun_that_comes_back_smaller_has_shrunk() {
     let shrink = "dmsetup load $name --table \"0 65536 linear $(realpath /run/disks/$name.loop) 0\"; dmsetup resume $name";
     let ended = std::thread::scope(|scope| {
         scope.spawn(|| {
-            bed.sh("until grep -qs 'at depth' shrink.log; do sleep 0.05; done");
+            bed.sh("await_text 'at depth' shrink.log");
             bed.on_target(&format!("name={}; {shrink}", lun.name));
             bed.sh("kill -INT $(cat shrink.pid)");
         });
@@ -107,7 +107,7 @@ fn cleanup_undoes_what_a_killed_run_left_and_no_lun_is_taken_twice() {
     let hooks = "hooks.link_down = ['touch', 'pulled']\nhooks.link_up = ['rm', 'pulled']\n";
     let plan = format!("outage = '1h'\n{}{}{hooks}", iser("lio", LIO_ISER), overwrite(LIO_ISER.luns[0]));
     let script = "lunproof qualify $PLAN --only recovery/cable-pull --out $OUT &> $OUT.log &
-        until [ -e pulled ]; do sleep 0.1; done
+        await_file pulled
         lunproof cleanup; lunproof qualify $PLAN --only session/login --out $OUT.second; echo second: $?
         kill -9 $!; wait $!; ls pulled && lunproof cleanup && ! ls pulled";
     let ended = Bed::take().with_plan(&plan, script).exits(0);
@@ -122,7 +122,7 @@ fn cleanup_undoes_what_a_killed_run_left_and_no_lun_is_taken_twice() {
 fn an_interrupt_runs_the_undoing_hook() {
     let hooks = "hooks.loss_on = ['touch', 'lossy']\nhooks.loss_off = ['rm', 'lossy']\n";
     let plan = format!("outage = '1h'\n{}{}{hooks}", iser("tgt", TGT_ISER), overwrite(TGT_ISER.luns[0]));
-    let script = "lunproof qualify $PLAN --only recovery/packet-loss --out $OUT & until [ -e lossy ]; do sleep 0.1; done
+    let script = "lunproof qualify $PLAN --only recovery/packet-loss --out $OUT & await_file lossy
         kill -TERM $!; wait $!; echo status: $?; [ ! -e lossy ]";
     Bed::take().with_plan(&plan, script).exits(0).says("status: 130");
 }

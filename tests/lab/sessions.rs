@@ -130,7 +130,7 @@ fn two_paths_are_one_lun_and_what_was_negotiated_is_read_back() {
 fn an_interrupted_qualification_is_saved_and_logs_out() {
     let bed = Bed::take();
     let plan = iser("first", TGT_ISER) + &iser("second", LIO_ISER) + "[[workload]]\ntime = '1h'";
-    let interrupt = "until grep -q 'at depth' $OUT.log; do sleep 0.2; done; kill -TERM $!; wait $!";
+    let interrupt = "await_text 'at depth' $OUT.log; kill -TERM $!; wait $!";
     let ended = bed
         .with_plan(
             &plan,
@@ -151,7 +151,7 @@ fn a_target_that_ignores_a_logout_fails_it() {
     let hold = before_iscsiadm("--logout", "touch /tmp/held; until [ -e /tmp/frozen ]; do sleep 0.1; done");
     let ended = std::thread::scope(|scope| {
         scope.spawn(|| {
-            bed.sh("until [ -e held ]; do sleep 0.1; done");
+            bed.sh("await_file held");
             signal_tgtd("STOP");
             bed.sh("touch frozen");
         });
