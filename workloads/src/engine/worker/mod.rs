@@ -55,7 +55,7 @@ struct Worker<'a, Q: Queue, C> {
     staged: Vec<usize>,
     /// Reaped at that time, but not yet finished.
     reaped: VecDeque<(Completion, u64)>,
-    /// What the completions of the current batch have cost.
+    /// What the completions of the current batch have cost. A diagnosis uses up the whole batch.
     finished_bytes: u32,
     busy_slots: usize,
     has_large_oracle: bool,
