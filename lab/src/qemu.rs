@@ -22,6 +22,8 @@ const CPU: &str = "max,erms=off,la57=off,smap=off,cx16=off";
 /// A guest runs only our own scripts, so hardening buys nothing. Random addresses cost the most: they double the
 /// time that a program takes to start.
 const LEAN_KERNEL: &str = "mitigations=off nokaslr norandmaps init_on_alloc=0 cryptomgr.notests";
+/// Guests outnumber cores, and would otherwise preempt each other for every packet. A refusal costs only speed.
+const AS_BATCH_JOB: &str = r#"chrt --batch --pid 0 $$; exec "$0" "$@""#;
 
 /// A network adapter, which the guest names by its position: `eth0`, `eth1` and so on.
 pub(crate) struct Adapter {
@@ -51,7 +53,8 @@ impl Hardware<'_> {
     pub(crate) fn power_on(self, console: &Path) -> io::Result<Machine> {
         let (monitor, monitor_peer) = UnixStream::pair()?;
         let (control, control_peer) = UnixStream::pair()?;
-        let mut qemu = tethered("qemu-system-x86_64");
+        let mut qemu = tethered("sh");
+        qemu.args(["-c", AS_BATCH_JOB, "qemu-system-x86_64"]);
         qemu.args(["-nodefaults", "-no-user-config", "-display", "none", "-serial", "stdio"]);
         qemu.args(["-accel", "tcg", "-cpu", CPU, "-m", "2048"]);
         // Without room for a second CPU an older QEMU leaves out memory barriers, so virtio can lose a wake-up and

@@ -59,11 +59,16 @@ impl Bed {
     /// Runs a command that logs in, and makes sure that it leaves the host as it found it.
     #[track_caller]
     pub fn tidily(&self, command: &str) -> Ended {
+        // Only builtins, since programs are slow to start.
         let traces = format!(
-            "ls /sys/class/{{iscsi_session,srp_remote_ports,scsi_host}} /sys/block; find {ISCSI_FOLDERS} -mindepth 2; \
-            ls /var/lib/lunproof 2>&1 | grep undo; true"
+            "shopt -s dotglob globstar nullglob
+            printf '%s\\n' /sys/class/{{iscsi_session,srp_remote_ports,scsi_host}}/* /sys/block/* /var/lib/lunproof/*undo*
+            for folder in {ISCSI_FOLDERS}; do printf '%s\\n' $folder/*/**/*; done"
         );
-        let ended = self.attempt(&format!("({traces}) &> $OUT.before; {command}; status=$?; ({traces}) 2>&1 | diff $OUT.before - || exit 99; exit $status"));
+        let ended = self.attempt(&format!(
+            r#"before=$({traces}); {command}; status=$?; after=$({traces})
+            [[ $before == "$after" ]] || {{ diff <(echo "$before") <(echo "$after"); exit 99; }}; exit $status"#
+        ));
         assert_ne!(ended.status, 99, "left behind:\n{}{}", ended.stderr, ended.stdout);
         ended
     }
