@@ -20,8 +20,8 @@ use crate::process::{Daemon, tethered};
 /// crashes the kernel.
 const CPU: &str = "max,erms=off,la57=off,smap=off,cx16=off";
 /// A guest runs only our own scripts, so hardening buys nothing. Random addresses cost the most: they double the
-/// time that a program takes to start.
-const LEAN_KERNEL: &str = "mitigations=off nokaslr norandmaps init_on_alloc=0 cryptomgr.notests";
+/// time that a program takes to start. Asking ACPI for each device's interrupt would add 2 s to a boot.
+const LEAN_KERNEL: &str = "mitigations=off nokaslr norandmaps init_on_alloc=0 cryptomgr.notests acpi=noirq";
 /// Guests outnumber cores, and would otherwise preempt each other for every packet. A refusal costs only speed.
 const AS_BATCH_JOB: &str = r#"chrt --batch --pid 0 $$; exec "$0" "$@""#;
 
