@@ -6,6 +6,9 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
 use std::thread;
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
 /// A command whose process the kernel kills when the thread that spawned it ends, however that comes about.
 pub(crate) fn tethered(program: &str) -> Command {
     // The shell covers the moment before setpriv has asked for the signal.
@@ -45,6 +48,11 @@ impl Daemon {
         })?;
         let child = spawned.recv().map_err(io::Error::other)??;
         Ok(Self { child, _keeps_thread_alive: keep_alive })
+    }
+
+    /// Cannot fail: the process is ours, and is not reaped before the drop.
+    pub(crate) fn signal(&self, signal: Signal) {
+        let _ = kill(Pid::from_raw(self.child.id().cast_signed()), signal);
     }
 }
 

@@ -12,6 +12,8 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+use nix::sys::signal::Signal;
+
 use crate::error::{Context, Error, Result, tail};
 use crate::image::{self, Image};
 use crate::process::{Daemon, tethered};
@@ -27,9 +29,10 @@ const FIRST_PRIORITY: u8 = 8;
 
 /// By default OpenSM enables every width and speed, which would repair the links that a topology degrades.
 /// ibsim drops the answers to a standby's traps, so each keeps a place on the wire, and the usual four would silence it.
+/// With one thread, a manager answers in the order in which it is asked.
 const MANAGER_CONFIG: &str = "force_link_speed 0\nforce_link_speed_ext 0\nforce_link_width 0\nfdr10 0\n\
     sweep_interval 2\nsminfo_polling_timeout 500\npolling_retry_number 3\npartition_config_file partitions.conf\n\
-    max_wire_smps 128\n";
+    max_wire_smps 128\nsingle_thread TRUE\n";
 
 pub struct Simulator {
     // Dropped in this order: the clients, their server, and the folder of both.
@@ -164,8 +167,7 @@ impl Simulator {
         let daemon = Daemon::spawn(command).context(&action)?;
         self.managers.lock().expect("no panic while held").insert(host.to_owned(), daemon);
         self.wait(&format!("has no working subnet manager on {host}"), &name, || {
-            let answer = self.command(host, "sminfo").args(["-D", "0"]).output().context("run sminfo")?;
-            let answer = String::from_utf8_lossy(&answer.stdout);
+            let answer = self.poll_manager(host)?;
             Ok(answer.contains("SMINFO_MASTER") || answer.contains("SMINFO_STANDBY"))
         })?;
         self.await_active()
@@ -173,8 +175,21 @@ impl Simulator {
 
     /// Kills the manager on `host`, if there is one. A standby takes over about two seconds later.
     pub fn stop_manager(&self, host: &str) -> Result<()> {
-        drop(self.managers.lock().expect("no panic while held").remove(host));
-        self.evict_the_dead()
+        let mut managers = self.managers.lock().expect("no panic while held");
+        let Some(victim) = managers.remove(host) else { return Ok(()) };
+        // ibsim times out no request that it has delivered, and OpenSM finishes no sweep while one is unanswered.
+        // So the others are held still, and the victim works off its queue, which ends with our own poll.
+        managers.values().for_each(|other| other.signal(Signal::SIGSTOP));
+        let drained = self.poll_manager(host);
+        drop(victim);
+        let evicted = self.evict_the_dead();
+        managers.values().for_each(|other| other.signal(Signal::SIGCONT));
+        drained.and(evicted)
+    }
+
+    fn poll_manager(&self, host: &str) -> Result<String> {
+        let answer = self.command(host, "sminfo").args(["-D", "0"]).output().context("run sminfo")?;
+        Ok(String::from_utf8_lossy(&answer.stdout).into_owned())
     }
 
     /// That of the node's first port. Panics if the topology has no such node.
